@@ -54,7 +54,9 @@ void cost(const Task& task, double bytes, Estimate& estimate) {
   add_all_to_all(topology, as_exchanged(topology, segment), estimate);
   add_all_to_everyone(topology, as_exchanged(topology, segment), estimate);
   // A pair's ranks have no other messages to work on until the first has come back.
-  if (task.size() == 2) estimate.chain(slowest_medium(topology), 0.5, segment.first_message());
+  if (task.size() == 2 && topology.uses_network()) {
+    estimate.chain(Medium::kNetwork, 0.5, segment.first_message());
+  }
 }
 
 }  // namespace

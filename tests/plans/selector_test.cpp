@@ -24,6 +24,8 @@ Policy policy_for(const std::string& name, bool reproducible = false) {
 TEST_CASE("small calls take few hops, and large ones move few bytes") {
   CHECK(choice(on_one_host(8), 8) == "oneshot");
   CHECK(choice(on_one_host(8), 1 << 24) == "twoshot");
+  CHECK(choice(on_one_host(2), 8 << 10) == "oneshot");
+  CHECK(choice(on_one_host(2), 64 << 10) == "twoshot");
   CHECK(choice(all_over_network(256), 8) == "doubling");
   CHECK(choice(all_over_network(16), 1 << 30) == "ring");
   CHECK(choice(on_one_host(8), 1 << 24, {}, Collective::kBroadcast) == "oneshot");
