@@ -32,6 +32,7 @@ void close_in_order(SOCKET socket) {
   constexpr int kMostReads = 16;
   std::array<char, 4096> ignored;
   for (int reads = 0; reads < kMostReads; ++reads) {
+    // NOLINTNEXTLINE(clang-analyzer-unix.BlockInCriticalSection): our sockets never block
     if (recv(socket, ignored.data(), static_cast<int>(ignored.size()), 0) <= 0) break;
   }
   closesocket(socket);
@@ -74,6 +75,7 @@ Handle own_socket(SOCKET socket) {
   if (socket == INVALID_SOCKET) return {};
   u_long is_on = 1;
   ioctlsocket(socket, FIONBIO, &is_on);
+  // NOLINTNEXTLINE(performance-no-int-to-ptr): a socket is a handle
   SetHandleInformation(reinterpret_cast<HANDLE>(socket), HANDLE_FLAG_INHERIT, 0);
   return Handle::from([=] { return static_cast<NativeHandle>(socket); });
 }

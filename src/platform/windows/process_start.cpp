@@ -35,7 +35,9 @@ std::wstring environment_block(const ProcessSpec& spec) {
   WideVariables variables = read_variables();
   for (const auto& [name, value] : spec.variables) variables[to_wide(name)] = to_wide(value);
   std::wstring block;
-  for (const auto& [name, value] : variables) block += name + L'=' + value + L'\0';
+  for (const auto& [name, value] : variables) {
+    block.append(name).append(L"=").append(value).push_back(L'\0');
+  }
   return block;
 }
 
