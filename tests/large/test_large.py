@@ -21,6 +21,8 @@ COUNT = 2**31 + 2**20 + 6
 def test_more_than_2_to_the_31_elements(tmp_path, collective, transport, algorithm):
     flags = f"--ranks 2 -d int8 -b {COUNT} -e {COUNT} -n 1 -w 0 -J {tmp_path}/out.json".split()
     settings = {"RINGLET_TRANSPORT": transport, "RINGLET_ALGORITHM": algorithm}
+    # Page faults take most of the time.
+    settings["GLIBC_TUNABLES"] = "glibc.malloc.hugetlb=1"
     result = ringlet("bench", collective, *flags, env=settings, timeout=240)
     if "of memory available" in result.stderr:
         pytest.skip(result.stderr.strip())

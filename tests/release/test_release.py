@@ -56,11 +56,13 @@ def test_the_wheel():
     check_python_package(file("*.whl"))
 
 
-def test_the_source_distribution():
+def test_the_source_distribution(monkeypatch):
     source = file("ringlet-*[0-9].[0-9].tar.gz")
     with tarfile.open(source) as archive:
         assert not [name for name in archive.getnames() if "/build/" in name]
-    # No other suite builds it without CUDA and RDMA. In this folder, ccache has most objects.
+    # No other suite builds it without CUDA and RDMA. In this folder, and with this name for the
+    # compiler, ccache has most objects.
+    monkeypatch.setenv("CXX", "c++")
     settings = ["cmake.args=-DRINGLET_CUDA=OFF;-DRINGLET_RDMA=OFF", "build-dir=build/package"]
     check_python_package(source, *(f"--config-settings={setting}" for setting in settings))
 
