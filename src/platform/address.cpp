@@ -89,7 +89,7 @@ bool IpAddress::is_link_local() const {
 
 bool IpAddress::is_within(const IpAddress& network, int bits) const {
   for (size_t i = 0; bits > 0; ++i, bits -= 8) {
-    if ((bytes[i] ^ network.bytes[i]) >> std::max(8 - bits, 0) != std::byte{0}) return false;
+    if (((bytes[i] ^ network.bytes[i]) >> std::max(8 - bits, 0)) != std::byte{0}) return false;
   }
   return true;
 }

@@ -17,14 +17,17 @@ constexpr auto kFileHandle = CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR;
 class InContext {
  public:
   explicit InContext(CUcontext context) {
-    cuda().current_context(&outer_);
-    has_switched_ = outer_ != context && cuda().set_context(context) == CUDA_SUCCESS;
+    driver_.current_context(&outer_);
+    has_switched_ = outer_ != context && driver_.set_context(context) == CUDA_SUCCESS;
   }
   InContext(const InContext&) = delete;
   InContext& operator=(const InContext&) = delete;
   ~InContext() {
-    if (has_switched_) cuda().set_context(outer_);
+    if (has_switched_) driver_.set_context(outer_);
   }
+
+ protected:
+  const DriverApi& driver_ = cuda();
 
  private:
   CUcontext outer_ = nullptr;
@@ -34,8 +37,8 @@ class InContext {
 // Also lifts the ban on allocating and waiting that any thread's capture puts on this one.
 class SettingUp : InContext {
  public:
-  explicit SettingUp(CUcontext context) : InContext(context) { cuda().swap_capture_mode(&mode_); }
-  ~SettingUp() { cuda().swap_capture_mode(&mode_); }
+  explicit SettingUp(CUcontext context) : InContext(context) { driver_.swap_capture_mode(&mode_); }
+  ~SettingUp() { driver_.swap_capture_mode(&mode_); }
 
  private:
   CUstreamCaptureMode mode_ = CU_STREAM_CAPTURE_MODE_RELAXED;

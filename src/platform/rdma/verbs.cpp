@@ -52,7 +52,7 @@ ibv_port_attr query_port(const OpenDevice& device, int port) {
   ibv_port_attr attributes{};
   const auto number = static_cast<uint8_t>(port);
   // The library's symbol fills in only the older fields, which lack `flags`.
-  const verbs_context* extended = verbs_get_ctx_op(device.context.get(), query_port);
+  const verbs_context* extended = __extension__ verbs_get_ctx_op(device.context.get(), query_port);
   check_verb(
       extended ? extended->query_port(device.context.get(), number, &attributes, sizeof attributes)
                : verbs().query_port(device.context.get(), number,
