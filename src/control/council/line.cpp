@@ -3,6 +3,8 @@
 namespace ringlet {
 namespace {
 
+using Presence = Standing::Presence;
+
 constexpr auto kPauseBetweenCalls = std::chrono::milliseconds(100);
 constexpr auto kLongestCall = std::chrono::seconds(8);
 
@@ -85,7 +87,6 @@ void Line::add_watch(std::vector<Watch>& watches) const {
 }
 
 Standing Line::standing(uint64_t generation, Duration patience, Instant now) const {
-  using Presence = Standing::Presence;
   if (is_gone_) return {Presence::kGone};
   if (now - last_heard_ >= patience) return {Presence::kSilent};
   if (answer_ && answer_->generation == generation) return {Presence::kAnswering, &*answer_};
