@@ -65,6 +65,7 @@ void Estimate::chain(Medium medium, double hops, double bytes) {
   const MediumCost& cost = cost_of(medium);
   const double on_wire = medium == Medium::kNetwork ? seconds_per_wire_byte() : 0;
   hops_ += hops;
+  if (medium == Medium::kNetwork) network_hops_ += hops;
   chain_ += hops * (cost.latency + bytes * (cost.per_byte + on_wire));
 }
 
@@ -102,7 +103,10 @@ double Estimate::seconds() const {
 
 double Estimate::interval() const {
   if (!flows_one_way_) return seconds();
-  return overlapped(overlapped(busiest_, wire_), crowding_ > 1 ? crowding_ * average_ : 0);
+  const double unhindered = overlapped(busiest_, wire_);
+  if (crowding_ <= 1) return unhindered;
+  // One turn on a processor serves many calls over shared memory, and a couple over a network.
+  return overlapped(unhindered, crowding_ * (average_ + network_hops_ * kSwitchSeconds / 2));
 }
 
 double Estimate::seconds_per_wire_byte() const {

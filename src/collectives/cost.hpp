@@ -74,6 +74,7 @@ class Estimate {
   double crowding_;
   bool flows_one_way_ = false;
   double hops_ = 0;
+  double network_hops_ = 0;
   double chain_ = 0;
   double busiest_ = 0;
   double average_ = 0;

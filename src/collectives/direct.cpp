@@ -7,12 +7,13 @@ double remote_ranks(const Topology& topology) {
   return topology.size() - topology.fewest_neighbours();
 }
 
-void add_remote_exchange(const Topology& topology, const Stream& stream, Estimate& estimate) {
+void add_remote_exchange(const Topology& topology, const Stream& stream, Estimate& estimate,
+                         Senders senders) {
   estimate.chain(slowest_medium(topology), 1);
   estimate.work(Medium::kNetwork, 2 * remote_ranks(topology), stream);
   const double from_one_nic = static_cast<double>(topology.most_ranks_per_nic()) *
                               (topology.size() - topology.most_neighbours());
-  estimate.wire(std::max(from_one_nic, remote_ranks(topology)), stream);
+  estimate.wire(std::max(from_one_nic, remote_ranks(topology)), stream, senders);
 }
 
 }  // namespace
@@ -68,16 +69,17 @@ Stream as_exchanged(const Topology& topology, Stream stream) {
   return stream;
 }
 
-void add_all_to_all(const Topology& topology, const Stream& stream, Estimate& estimate) {
+void add_all_to_all(const Topology& topology, const Stream& stream, Estimate& estimate,
+                    Senders senders) {
   estimate.work(Medium::kSharedMemory, 2.0 * (topology.most_neighbours() - 1), stream);
-  add_remote_exchange(topology, stream, estimate);
+  add_remote_exchange(topology, stream, estimate, senders);
 }
 
 void add_all_to_everyone(const Topology& topology, const Stream& stream, Estimate& estimate) {
   if (topology.uses_shared_memory()) {
     estimate.work(Medium::kSharedMemory, topology.most_neighbours(), stream);
   }
-  add_remote_exchange(topology, stream, estimate);
+  add_remote_exchange(topology, stream, estimate, Senders::kSeveral);
 }
 
 void add_star(const Topology& topology, const Stream& stream, Direction direction,

@@ -22,7 +22,8 @@ void collect_from_owners(Lane& lane, const Topology& topology, int rank, int cha
 // What an allreduce's stream costs like, given that a lone pair has kExchangeChannel for it.
 Stream as_exchanged(const Topology& topology, Stream stream);
 // The work of one such stage, in which each sender has the stream for each receiver.
-void add_all_to_all(const Topology& topology, const Stream& stream, Estimate& estimate);
+void add_all_to_all(const Topology& topology, const Stream& stream, Estimate& estimate,
+                    Senders senders = Senders::kSeveral);
 // The same where a sender has one stream for all, which its neighbours read from one link.
 void add_all_to_everyone(const Topology& topology, const Stream& stream, Estimate& estimate);
 // The same between the root and each other rank, in the root's `direction`.

@@ -30,7 +30,7 @@ Plan plan(const Task& task, int rank) {
 
 void cost(const Task& task, double bytes, Estimate& estimate) {
   const Stream piece{bytes / task.size(), chunk_bytes(task.topology)};
-  add_all_to_all(task.topology, piece, estimate);
+  add_all_to_all(task.topology, piece, estimate, Senders::kOne);
   const double turns = (task.size() - 1) * piece.messages() / kNetworkDepth;
   estimate.chain(slowest_medium(task.topology), std::max(turns, task.size() - 1.0) - 1);
 }

@@ -30,6 +30,7 @@ TEST_CASE("small calls take few hops, and large ones move few bytes") {
   CHECK(choice(all_over_network(16), 1 << 30) == "ring");
   CHECK(choice(on_one_host(8), 1 << 24, {}, Collective::kBroadcast) == "oneshot");
   CHECK(choice(all_over_network(16), 1 << 30, {}, Collective::kBroadcast) == "ring");
+  CHECK(choice(all_over_network(16), 1 << 24, {}, Collective::kAlltoall) == "pairwise");
 }
 
 TEST_CASE("one host, and reproducible mode, get only the canonical order") {
