@@ -27,13 +27,15 @@ ringlet_status get(void* folder, const char* key, void* value, size_t capacity, 
                    double timeout) {
   const auto deadline = std::chrono::steady_clock::now() + std::chrono::duration<double>(timeout);
   const fs::path file = file_of(folder, key);
-  while (!fs::exists(file)) {
+  // On Windows a file can exist and yet not open, while the rename still holds it.
+  std::ifstream stream;
+  for (stream.open(file, std::ios::binary); !stream.is_open();
+       stream.open(file, std::ios::binary)) {
     if (std::chrono::steady_clock::now() > deadline) return RINGLET_TIMEOUT;
     std::this_thread::sleep_for(std::chrono::milliseconds(2));
   }
   *size = fs::file_size(file);
-  std::ifstream(file, std::ios::binary)
-      .read(static_cast<char*>(value), static_cast<std::streamsize>(capacity));
+  stream.read(static_cast<char*>(value), static_cast<std::streamsize>(capacity));
   return RINGLET_OK;
 }
 
