@@ -51,7 +51,7 @@ class _Call:
     def transposed(self) -> _Call:
         return dataclasses.replace(self, collective=_TRANSPOSES[self.collective])
 
-    def __call__(self, array: jax.Array) -> Any:
+    def __call__(self, array: Any) -> Any:
         data = np.asarray(array, order="C")
         out = np.zeros(self.output_shape(data.shape), data.dtype)
         match self.collective:
@@ -74,10 +74,43 @@ def _call_back(array: jax.Array, *, call: _Call) -> jax.Array:
     return io_callback(call, output, array, ordered=True)
 
 
+@functools.partial(jax.jit, static_argnames="call")
+def _compiled(array: jax.Array, *, call: _Call) -> Any:
+    return _collective.bind(array, call=call)
+
+
+def _run(array: jax.Array, *, call: _Call) -> Any:
+    with jax.disable_jit(False):
+        return _compiled(array, call=call)
+
+
 def _describe(array: Any, *, call: _Call) -> tuple[Any, Any]:
     """The output's type, and the callback's effect, which is what keeps the order."""
     traced = jax.make_jaxpr(functools.partial(_call_back, call=call))(array)
     return traced.out_avals[0], traced.effects
+
+
+def _lower(context: mlir.LoweringRuleContext, array: Any, *, call: _Call) -> Any:
+    """Hands the callback XLA's own buffer.
+
+    `io_callback` would first copy a large one on XLA's pool of threads. On a single core the
+    callback holds the pool's only thread, and would wait for that copy forever.
+    """
+    if getattr(context.module_context.axis_context, "num_devices", None) != 1:
+        # Only `io_callback` can place itself on one of several devices.
+        return mlir.lower_fun(_call_back, multiple_results=False)(context, array, call=call)
+    (effect,) = context.tokens_in.effects()
+    outputs, token, _ = mlir.emit_python_callback(
+        context,
+        lambda data: (call(data),),
+        context.tokens_in.get(effect),
+        [array],
+        context.avals_in,
+        context.avals_out,
+        has_side_effect=True,
+    )
+    context.set_tokens_out(mlir.TokenSet({effect: token}))
+    return outputs
 
 
 def _differentiate(primals: Any, tangents: Any, *, call: _Call) -> tuple[jax.Array, jax.Array]:
@@ -93,9 +126,9 @@ def _transpose(cotangent: Any, _array: Any, *, call: _Call) -> list[jax.Array]:
 
 # A primitive, since `jax.custom_vjp` refuses functions with ordered effects.
 _collective = Primitive("ringlet")
-_collective.def_impl(_call_back)
+_collective.def_impl(_run)
 _collective.def_effectful_abstract_eval(_describe)
-mlir.register_lowering(_collective, mlir.lower_fun(_call_back, multiple_results=False))
+mlir.register_lowering(_collective, _lower, cacheable=False)
 ad.primitive_jvps[_collective] = _differentiate
 ad.primitive_transposes[_collective] = _transpose
 

@@ -57,6 +57,28 @@ def test_results(comm):
 
 
 @on_ranks(2)
+def test_large_arrays_on_one_core(comm):
+    """Whether JAX wants a second thread for one depends on where it happens to lie."""
+    twice = jax.jit(lambda x: allreduce(2 * allreduce(x + 1, comm), comm))
+    for number in range(100):
+        assert np.asarray(twice(np.full(1 << 18, number, "int32")))[-1] == 8 * (number + 1)
+
+
+@on_ranks(2)
+def test_without_jit(comm):
+    with jax.disable_jit():
+        assert allreduce(1 + comm.rank, comm) == 3
+
+
+@on_ranks(2)
+def test_a_program_on_several_devices_makes_each_call_once(comm):
+    jax.config.update("jax_num_cpu_devices", 2)
+    halves = jax.NamedSharding(jax.sharding.Mesh(jax.devices(), "rows"), jax.P("rows"))
+    total = jax.jit(lambda x: allreduce(x + comm.rank, comm))(jax.device_put(jnp.arange(4), halves))
+    assert_array_equal(total, [1, 3, 5, 7])
+
+
+@on_ranks(2)
 def test_gradients_are_those_of_the_sum_of_all_ranks_losses(comm):
     def check(collective, on_stacked):
         def loss(output, rank):
