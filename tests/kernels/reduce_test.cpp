@@ -62,7 +62,7 @@ TEST_CASE("any number of sources reduces in the canonical order") {
   std::mt19937_64 random(2);
   for_each_reduction([&](DataType type, ReduceOp op) {
     for (size_t sources = 1; sources <= 33; ++sources) {
-      check(random_case(type, op, sources, 2 * kLineBytes / info(type).size - 1, random));
+      check(random_case(type, op, sources, 6 * kLineBytes / info(type).size - 1, random));
     }
   });
 }

@@ -41,6 +41,17 @@ struct Whole {
   size_t offset;
 };
 
+// Two neighbouring places of one kind.
+template <typename At>
+struct Twice {
+  static constexpr size_t kBytes = 2 * At::kBytes;
+
+  RINGLET_INLINE At first() const { return {offset}; }
+  RINGLET_INLINE At second() const { return {offset + At::kBytes}; }
+
+  size_t offset;
+};
+
 // The next 16, 8, 4, 2 or 1 bytes of a short range of T. Masked accesses would do this in one step,
 // but they may touch the next cache line, which another core may be writing.
 template <typename T>

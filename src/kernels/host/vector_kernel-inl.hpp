@@ -35,8 +35,11 @@ class VectorKernel {
   using Divide = std::conditional_t<kIsAverage<Op>, Divider<Accumulator<T, Op>>, NoDivider>;
   template <typename At>
   using FormatAt = Format<T, typename At::D>;
-  template <typename At>
-  using Values = typename FormatAt<At>::Values;
+
+  // Four registers of accumulators. Walking the list of sources once for each vector would take
+  // longer than the sums, and leave few loads in flight.
+  using Stretch = std::conditional_t<(sizeof(Accumulator<T, Op>) > sizeof(T)), Twice<Whole>,
+                                     Twice<Twice<Whole>>>;
 
   static HWY_NOINLINE void reduce_long(const Reduction& reduction, size_t bytes) {
     const size_t begin = head_bytes(reduction.destinations, bytes, sizeof(T));
@@ -48,9 +51,7 @@ class VectorKernel {
     const Divide divide(reduction.divisor);
     const LineWriter writer(reduction.destinations, begin);
     if (sources.size() != 2) {
-      for (Whole at{begin}; at.offset < end; at.offset += Whole::kBytes) {
-        writer.store(FormatAt<Whole>::pack(divide(combine_sources(sources, at))), at);
-      }
+      reduce_many(sources, divide, writer, begin, end);
     } else if (kIsHot && writer.is_plain(1)) {
       reduce_pair(sources, divide, writer.plain<1>(), begin, end);
     } else if (kIsHot && writer.is_plain(2)) {
@@ -61,14 +62,25 @@ class VectorKernel {
     writer.fence();
   }
 
+  static RINGLET_INLINE void reduce_many(std::span<const Source> sources, Divide divide,
+                                         const LineWriter& writer, size_t begin, size_t end) {
+    if constexpr (kIsHot) {
+      for (; end - begin >= Stretch::kBytes; begin += Stretch::kBytes) {
+        store(divide(combine_sources(sources, Stretch{begin})), writer, Stretch{begin});
+      }
+    }
+    for (Whole at{begin}; at.offset < end; at.offset += Whole::kBytes) {
+      store(divide(combine_sources(sources, at)), writer, at);
+    }
+  }
+
   template <typename Writer>
   static RINGLET_INLINE void reduce_pair(std::span<const Source> sources, Divide divide,
                                          Writer writer, size_t begin, size_t end) {
     const std::byte* left = sources[0].data;
     const std::byte* right = sources[1].data;
     for (Whole at{begin}; at.offset < end; at.offset += Whole::kBytes) {
-      const auto result = combine_all<Op>(load(left, at), load(right, at));
-      writer.store(FormatAt<Whole>::pack(divide(result)), at);
+      store(divide(combine_all<Op>(load(left, at), load(right, at))), writer, at);
     }
   }
 
@@ -98,8 +110,8 @@ class VectorKernel {
 
   // Four neighbours are a whole subtree of the canonical order, so they count as one term.
   template <typename At>
-  static RINGLET_INLINE Values<At> combine_sources(std::span<const Source> sources, At at) {
-    Values<At> stack[kPairwiseDepth];
+  static RINGLET_INLINE auto combine_sources(std::span<const Source> sources, At at) {
+    decltype(load(nullptr, at)) stack[kPairwiseDepth];
     size_t pending = 0;
     for (size_t first = 0;; first += 4) {
       const size_t left = sources.size() - first;
@@ -114,7 +126,7 @@ class VectorKernel {
   }
 
   template <typename At>
-  static RINGLET_INLINE Values<At> combine_up_to_four(const Source* sources, size_t count, At at) {
+  static RINGLET_INLINE auto combine_up_to_four(const Source* sources, size_t count, At at) {
     auto left = load(sources[0].data, at);
     if (count > 1) left = combine_all<Op>(left, load(sources[1].data, at));
     if (count <= 2) return left;
@@ -124,8 +136,24 @@ class VectorKernel {
   }
 
   template <typename At>
-  static RINGLET_INLINE Values<At> load(const std::byte* data, At at) {
+  static RINGLET_INLINE auto load(const std::byte* data, At at) {
     return FormatAt<At>::unpack(at.load(data));
+  }
+
+  template <typename At>
+  static RINGLET_INLINE auto load(const std::byte* data, Twice<At> at) {
+    return Two(load(data, at.first()), load(data, at.second()));
+  }
+
+  template <typename Values, typename Writer>
+  static RINGLET_INLINE void store(Values values, const Writer& writer, Whole at) {
+    writer.store(FormatAt<Whole>::pack(values), at);
+  }
+
+  template <typename Values, typename At>
+  static RINGLET_INLINE void store(Two<Values> values, const LineWriter& writer, Twice<At> at) {
+    store(values.first, writer, at.first());
+    store(values.second, writer, at.second());
   }
 };
 
