@@ -222,9 +222,10 @@ size_t FifoShape::bytes() const {
   return slots_at(readers) + slots * kSlotBytes;
 }
 
-size_t slots_among(size_t ranks) {
-  return std::clamp<size_t>(std::bit_floor(kCells / std::max<size_t>(ranks - 1, 1)),
-                            kSharedMemoryDepth, kCells);
+size_t slots_among(size_t ranks, double crowding) {
+  const auto links = static_cast<size_t>(static_cast<double>(ranks - 1) * crowding);
+  return std::clamp<size_t>(std::bit_floor(kCells / std::max<size_t>(links, 1)), kSharedMemoryDepth,
+                            kCells);
 }
 
 std::unique_ptr<SendLink> make_fifo_writer(FifoMemory fifo, std::vector<Neighbour> readers,

@@ -31,8 +31,8 @@ struct FifoShape {
 
 // A writer takes a slot's lines back far sooner from a shared cache than from the reader's own, so
 // what a rank reads should go round in more memory than that holds. The more ranks write to it, the
-// fewer slots each needs for that.
-size_t slots_among(size_t ranks);
+// fewer slots each needs for that, and so too the more readers share a processor.
+size_t slots_among(size_t ranks, double crowding = 1);
 
 struct FifoMemory {
   FifoShape shape;
