@@ -106,6 +106,7 @@ double Estimate::interval() const {
   const double unhindered = overlapped(busiest_, wire_);
   if (crowding_ <= 1) return unhindered;
   // One turn on a processor serves many calls over shared memory, and a couple over a network.
+  if (!topology_.uses_network()) return std::max(unhindered, crowding_ * average_);
   return overlapped(unhindered, crowding_ * (average_ + network_hops_ * kSwitchSeconds / 2));
 }
 
