@@ -17,7 +17,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax.experimental import io_callback
 from jax.extend.core import Primitive
-from jax.interpreters import ad, mlir
+from jax.interpreters import ad, mlir, xla
 
 from ._communicator import Communicator
 from ._elements import element_named
@@ -74,16 +74,6 @@ def _call_back(array: jax.Array, *, call: _Call) -> jax.Array:
     return io_callback(call, output, array, ordered=True)
 
 
-@functools.partial(jax.jit, static_argnames="call")
-def _compiled(array: jax.Array, *, call: _Call) -> Any:
-    return _collective.bind(array, call=call)
-
-
-def _run(array: jax.Array, *, call: _Call) -> Any:
-    with jax.disable_jit(False):
-        return _compiled(array, call=call)
-
-
 def _describe(array: Any, *, call: _Call) -> tuple[Any, Any]:
     """The output's type, and the callback's effect, which is what keeps the order."""
     traced = jax.make_jaxpr(functools.partial(_call_back, call=call))(array)
@@ -126,7 +116,7 @@ def _transpose(cotangent: Any, _array: Any, *, call: _Call) -> list[jax.Array]:
 
 # A primitive, since `jax.custom_vjp` refuses functions with ordered effects.
 _collective = Primitive("ringlet")
-_collective.def_impl(_run)
+_collective.def_impl(functools.partial(xla.apply_primitive, _collective))
 _collective.def_effectful_abstract_eval(_describe)
 mlir.register_lowering(_collective, _lower, cacheable=False)
 ad.primitive_jvps[_collective] = _differentiate
