@@ -105,7 +105,8 @@ double Estimate::interval() const {
   if (!flows_one_way_) return seconds();
   const double unhindered = overlapped(busiest_, wire_);
   if (crowding_ <= 1) return unhindered;
-  // One turn on a processor serves many calls over shared memory, and a couple over a network.
+  // Over shared memory, one turn on a processor serves many calls, and the busiest rank keeps one
+  // while the others wait. Over a network, a turn serves a couple.
   if (!topology_.uses_network()) return std::max(unhindered, crowding_ * average_);
   return overlapped(unhindered, crowding_ * (average_ + network_hops_ * kSwitchSeconds / 2));
 }

@@ -58,7 +58,7 @@ def test_results(comm):
 
 @on_ranks(2)
 def test_large_arrays_on_one_core(comm):
-    """Whether JAX wants a second thread for one depends on where it happens to lie."""
+    """Many calls, since `io_callback` deadlocks on only some of them."""
     twice = jax.jit(lambda x: allreduce(2 * allreduce(x + 1, comm), comm))
     for number in range(100):
         assert np.asarray(twice(np.full(1 << 18, number, "int32")))[-1] == 8 * (number + 1)
